@@ -64,7 +64,11 @@ class SimulatedDevice(Device):
 class NumpySimulation(gravity.Simulation):
     def __init__(self, bodies: Floats) -> None:
         self.count = len(bodies)
-        self._bodies = bodies.copy()
+        self._origin = bodies.copy()
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._bodies = self._origin.copy()
         self._velocities = np.zeros((self.count, 3), dtype=np.float32)
 
     def advance(self, steps: int) -> float:

@@ -26,6 +26,10 @@ class Simulation(ABC):
         """Move the bodies, and return the seconds that it took."""
 
     @abstractmethod
+    def rewind(self) -> None:
+        """Put the bodies back where they began, at rest."""
+
+    @abstractmethod
     def state(self) -> tuple[Floats, Floats]:
         """The bodies as rows of x, y, z and mass, and the accelerations that the device finds for them."""
 
@@ -54,10 +58,20 @@ def accelerations(bodies: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
 def error(simulation: Simulation) -> float:
     """How wrong the device's accelerations are, relative to their usual size. Infinite when any is not a number.
 
-    The float64 reference costs as much as a step, so it is taken for one body from each stretch of the array.
+    This rewinds the simulation. Rounding grows as the system evolves, to 3e-4 on a sound device after 10,000 steps of
+    the classic kernel, so what the bodies have become need only be finite.
+    """
+    if not all(np.isfinite(array).all() for array in simulation.state()):
+        return float("inf")
+    simulation.rewind()
+    return _misfit(*(np.asfortranarray(array, dtype=np.float64) for array in simulation.state()))
+
+
+def _misfit(bodies: NDArray[np.float64], found: NDArray[np.float64]) -> float:
+    """The float64 reference costs as much as a step, so it is taken for one body from each stretch of the array.
+
     The others answer to Newton's third law: all forces together must cancel.
     """
-    bodies, found = (np.asfortranarray(array, dtype=np.float64) for array in simulation.state())
     if not (np.isfinite(bodies).all() and np.isfinite(found).all()):
         return float("inf")
     edges = np.linspace(0, len(bodies), min(_SAMPLE, len(bodies)) + 1).astype(int)

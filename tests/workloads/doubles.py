@@ -121,6 +121,9 @@ class SteadySimulation(gravity.Simulation):
         self.clock.now += seconds
         return seconds
 
+    def rewind(self):
+        pass
+
     def state(self):
         return NumpySimulation(gravity.scatter(64)).state()
 

@@ -56,6 +56,18 @@ def test_wrong_accelerations(check, change):
     assert "wrong answer" in check.run(tampered(change), trial).faults[0]
 
 
+@pytest.mark.parametrize(("drift", "passes"), [(1e-3, True), (math.nan, False)])
+def test_bodies_that_have_moved_may_round_worse_but_must_stay_finite(drift, passes):
+    class Drifting(NumpySimulation):
+        def state(self):
+            bodies, pulls = super().state()
+            return bodies, pulls if np.array_equal(bodies, BODIES) else pulls * (1 + drift)
+
+    simulation = Drifting(BODIES)
+    simulation.advance(2)
+    assert (gravity.faults(gravity.error(simulation)) == []) == passes
+
+
 def steady(rate, **traits):
     return FakeGpu(simulation=lambda _: SteadySimulation(rate, Clock()), **traits)
 

@@ -37,11 +37,14 @@ def alone(gpu, tmp_path_factory):
 
 
 @pytest.fixture
-def mps(alone):
-    """The same, with a private daemon."""
-    if not daemon.find():
-        pytest.skip(f"no {daemon.PROGRAM}")
-    with daemon.running(daemon.find(), alone):
+def mps_control():
+    return daemon.find() or pytest.skip(f"no {daemon.PROGRAM}")
+
+
+@pytest.fixture
+def mps(alone, mps_control):
+    """As `alone`, with a private daemon."""
+    with daemon.running(mps_control, alone):
         yield alone
 
 
@@ -121,6 +124,8 @@ def test_every_body_moves_as_in_float64(gpu, kind, count):
     moved, pulls = simulation.state()
     np.testing.assert_allclose(moved, expected, atol=3e-7)
     np.testing.assert_allclose(pulls, gravity.accelerations(expected, expected), atol=2e-4)
+    simulation.rewind()
+    np.testing.assert_array_equal(simulation.state()[0], bodies)
 
 
 @pytest.mark.parametrize("count", [128, 40_960, 2**20])
@@ -211,9 +216,16 @@ def test_clients_share_the_gpu_fairly(request, tmp_path, mode):
     assert run.fairness > 0.9
 
 
+@pytest.mark.usefixtures("mps_control")
 def test_mps_gain_finds_that_small_work_gains(alone):
-    if not daemon.find():
-        pytest.skip(f"no {daemon.PROGRAM}")
     code, report = pods.run(cuda_plan(["mps-gain"]), alone)
     assert (code, pods.statuses(report)) == (0, {"mps-gain": "passed"}), report
     assert pods.by_name(report)["mps-gain"]["metrics"]["advisedMode"] == "mps"
+
+
+@pytest.mark.usefixtures("mps_control")
+def test_microsofts_experiment_runs_to_its_end(alone):
+    code, report = pods.run(cuda_plan(["mps-gain"], mpsGainPreset="microsoft"), alone)
+    assert (code, pods.statuses(report)) == (0, {"mps-gain": "passed"}), report
+    [only] = pods.by_name(report)["mps-gain"]["metrics"]["rounds"]
+    assert (only["workload"], only["clients"]) == ("classic", 2)

@@ -18,6 +18,7 @@ class CudaSimulation(gravity.Simulation):
         self._tiling = tiling
         module = load("nbody")
         self._pull, self._move = module.get_function(tiling.kernel), module.get_function("move")
+        self._origin = bodies.copy()
         self._bodies = upload(bodies)
         self._velocities = upload(np.zeros_like(bodies))
         self._accelerations = cupy.empty_like(self._bodies)
@@ -25,6 +26,10 @@ class CudaSimulation(gravity.Simulation):
 
     def advance(self, steps: int) -> float:
         return timed(lambda: self._launch(steps, gravity.TIME_STEP))
+
+    def rewind(self) -> None:
+        self._bodies.set(self._origin)
+        self._velocities.data.memset(0, self._velocities.nbytes)
 
     def state(self) -> tuple[Floats, Floats]:
         self._parts.data.memset(0xFF, self._parts.nbytes)  # Not a number, so that a part left unwritten is seen.
