@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gpumonik.workloads.mps import daemon
 from tests.armonik.loopback import PYTHON, ROOT, WORKER, Loopback, healthy
 from tests.support.waiting import until
 
@@ -120,5 +121,21 @@ def test_cupy_runs_the_check_and_the_examples_on_a_gpu(armonik):
     report = armonik.check("cuda", "gpumonik", "default")
     assert report["device"]["model"] == model
     assert report["device"]["uuid"].startswith("GPU-")
+    assert report["device"]["mps"] is False
     assert f"The worker has: {model}" in armonik.python(EXAMPLES / "which_gpu.py", armonik.endpoint).stdout
     assert "cupy gave 50000005000000" in armonik.python(EXAMPLES / "vector_sum.py", armonik.endpoint).stdout
+
+
+@pytest.mark.gpu
+def test_a_worker_under_the_real_mps_daemon_proves_it(tmp_path_factory):
+    pytest.importorskip("cupy")
+    from gpumonik.workloads.gpu.device import devices
+
+    control = daemon.find() or pytest.skip(f"no {daemon.PROGRAM}")
+    uuid = devices("exclusive", 1)[0].identity["uuid"]
+    variables = daemon.environment(uuid, tmp_path_factory.mktemp("mps"))
+    # The daemon quits only once its clients have gone.
+    with daemon.running(control, variables), Loopback(["gpumonik"]) as armonik:
+        armonik.start_worker("gpumonik", variables)
+        report = armonik.check("cuda", "gpumonik")
+    assert (report["device"]["uuid"], report["device"]["mps"]) == (uuid, True)
