@@ -118,7 +118,7 @@ def main() -> None:
         sys.exit(__doc__)
     gpu = devices("exclusive", 1)[0]
     gpu.hold()
-    print(gpu.identity["model"], "driver", gpu.identity["driver"], "CuPy", gpu.details()["cupy"], gpu.hardware)
+    print(gpu.identity["model"], "driver", gpu.identity["driver"], gpu.details(), gpu.hardware)
     for name in sys.argv[1:] or PARTS:
         PARTS[name](gpu)
 

@@ -1,12 +1,15 @@
 """What a GPU's sensors and error counters say, and how to judge it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 POWER_CAP = 0x4
 SOFTWARE_THERMAL = 0x20
 HARDWARE_SLOWDOWNS = {0x8: "hardware slowdown", 0x40: "hardware thermal slowdown", 0x80: "power brake"}
 THROTTLES = {POWER_CAP: "power cap", SOFTWARE_THERMAL: "software thermal slowdown", **HARDWARE_SLOWDOWNS}
+
+_USUAL_POWER_LIMIT = 0.9  # Of the default. A slighter trim is not worth a warning.
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,16 @@ def newly_corrected(before: Health, after: Health) -> list[str]:
         return []
     count = after.corrected_errors - before.corrected_errors
     return [f"ECC corrected {count} memory errors during the check"] if count > 0 else []
+
+
+def lowered_power_limit(inventory: Mapping[str, Any]) -> str | None:
+    """What to tell of a GPU that is allowed much less power than its default, given the metrics of `inventory`."""
+    limit, default = inventory.get("powerLimitWatts"), inventory.get("defaultPowerLimitWatts")
+    if not (isinstance(limit, int | float) and isinstance(default, int | float)):
+        return None
+    if limit >= _USUAL_POWER_LIMIT * default:
+        return None
+    return (
+        f"the GPU's power limit is {limit:g} W where its default is {default:g} W, which slows long work: "
+        f"unless that is meant, run `nvidia-smi -i UUID -pl {default:g}` on its node"
+    )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gpumonik.evidence.model import CheckResult, Evidence
 from gpumonik.settings.validation import ValidationSettings
 from gpumonik.workloads.figures import figure
+from gpumonik.workloads.health import lowered_power_limit
 
 
 class _Rate(NamedTuple):
@@ -61,8 +62,9 @@ def grade(results: list[CheckResult], *, settings: ValidationSettings, baseline:
     readings = [_read(result) for result in results]
     siblings = _Peers(readings)
     saved = _Peers(map(_read, baseline.checks)) if baseline else None
+    causes = {each.gpu: lowered_power_limit(each.metrics) for each in results if each.name == "inventory"}
     return [
-        _graded(result, reading, siblings, saved, settings) if reading else result
+        _graded(result, reading, siblings, saved, settings, causes.get(result.gpu)) if reading else result
         for result, reading in zip(results, readings, strict=True)
     ]
 
@@ -85,7 +87,12 @@ def _positive(value: Any) -> float | None:
 
 
 def _graded(
-    result: CheckResult, reading: _Reading, siblings: _Peers, saved: _Peers | None, settings: ValidationSettings
+    result: CheckResult,
+    reading: _Reading,
+    siblings: _Peers,
+    saved: _Peers | None,
+    settings: ValidationSettings,
+    cause: str | None,
 ) -> CheckResult:
     spec = _RATES[result.name]
     metrics, warnings = dict(result.metrics), list(result.warnings)
@@ -118,7 +125,8 @@ def _graded(
             f"{reading.rate:.4g} {spec.unit}, which is {' and '.join(slow + behind)}"
         )
         if slow and settings.on_slow == "fail":
-            update |= {"status": "failed", "reason": f"{message}. Check its cooling, power, clocks and other users"}
+            advice = "Check its cooling, power, clocks and other users" + (f": {cause}" if cause else "")
+            update |= {"status": "failed", "reason": f"{message}. {advice}"}
         else:
             warnings.append(message)
     return result.model_copy(update=update)

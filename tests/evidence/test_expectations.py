@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gpumonik.evidence.diagnosis.ranking import diagnose
 from gpumonik.evidence.expectations import grade
 from gpumonik.evidence.model import CheckResult, Evidence
 from gpumonik.settings.validation import ValidationSettings
@@ -36,6 +37,16 @@ def test_a_slow_sibling_is_named():
     slow = grade(results, settings=ValidationSettings(), baseline=None)[1]
     assert "GPU-b (Tesla T4) on node-of-GPU-b" in slow.reason
     assert slow.metrics["percentOfSiblings"] == 50
+
+
+def test_a_slow_gpu_is_told_of_its_own_lowered_power_limit():
+    limits = {"powerLimitWatts": 60.0, "defaultPowerLimitWatts": 70.0}
+    inventory = CheckResult(name="inventory", gpu="GPU-b", status="passed", backend="cuda", metrics=limits)
+    results = [t4(0.1, "GPU-a"), t4(0.1, "GPU-b"), inventory]
+    other, lowered, _ = grade(results, settings=ValidationSettings(), baseline=None)
+    assert "power limit is 60 W where its default is 70 W" in lowered.reason
+    assert other.reason.endswith("Check its cooling, power, clocks and other users")
+    assert [diagnose(each.reason)[0].cause for each in (other, lowered)] == ["gpu-slow"] * 2
 
 
 def test_of_two_the_slower_is_blamed():

@@ -68,6 +68,16 @@ def test_bodies_that_have_moved_may_round_worse_but_must_stay_finite(drift, pass
     assert (gravity.faults(gravity.error(simulation)) == []) == passes
 
 
+@pytest.mark.parametrize(
+    ("limit", "default", "warned"),
+    [(200.0, 700.0, True), (650.0, 700.0, False), (200.0, None, False), (None, 70, False)],
+)
+def test_a_lowered_power_limit_is_a_warning(limit, default, warned):
+    result = inventory.run(FakeGpu(link={"powerLimitWatts": limit, "defaultPowerLimitWatts": default}), Trial())
+    assert result.faults == []
+    assert ["is 200 W where its default is 700 W" in each for each in result.warnings] == [True] * warned
+
+
 def steady(rate, **traits):
     return FakeGpu(simulation=lambda _: SteadySimulation(rate, Clock()), **traits)
 

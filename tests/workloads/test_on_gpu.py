@@ -81,6 +81,13 @@ def test_the_inventory_is_what_nvidia_smi_shows(gpu):
     assert gpu.hardware.total_sms == gpu.hardware.sms
 
 
+def test_the_power_limits_are_those_that_nvidia_smi_shows(gpu):
+    query = ["-i", gpu.identity["uuid"], "--query-gpu=enforced.power.limit,power.default_limit"]
+    shown = subprocess.check_output(["nvidia-smi", *query, "--format=csv,noheader,nounits"], text=True)
+    watts = [None if "N/A" in each else round(float(each), 1) for each in shown.split(",")]
+    assert [gpu.details()[key] for key in ("powerLimitWatts", "defaultPowerLimitWatts")] == watts
+
+
 def test_checks_fit_a_48th_of_a_t4(gpu, alone):
     checks = [*pods.QUICK, "memory", "burn"]
     shares = gpu.identity["memoryMiB"] // 160  # What a context leaves of 320 MiB.
@@ -188,7 +195,7 @@ def test_caps_that_the_device_plugin_would_set_hold(gpu, mps):
     checks = [*pods.QUICK, "limits", "memory", "burn"]
     code, report = pods.run(cuda_plan(checks, mode="mps", shares=4, burnSeconds=1), mps)
     assert (code, pods.statuses(report)) == (0, dict.fromkeys(checks, "passed")), report
-    assert not any(outcome["warnings"] for outcome in report["outcomes"]), report
+    assert not any(outcome["warnings"] for outcome in report["outcomes"] if outcome["name"] != "inventory"), report
     assert 20 < pods.by_name(report)["nbody"]["metrics"]["percentOfLimit"] < 115
 
 

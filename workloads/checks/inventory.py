@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..device import Device
+from ..health import lowered_power_limit
 from ..promises import MPS_NOT_PROVED
 from ..trial import Result, Trial
 
@@ -27,6 +28,8 @@ def run(device: Device, trial: Trial) -> Result:
         mps_faults(device, trial) + health.faults(),
         health.warnings(),
     )
+    if lowered := lowered_power_limit(known):
+        result.warnings.append(lowered)
     if trial.expects_mps and device.identity["mps"] is None:
         result.warnings.append(MPS_NOT_PROVED)
     return result

@@ -65,6 +65,7 @@ class Sensors:
     def details(self) -> dict[str, Any]:
         return {
             "powerLimitWatts": self._watts("GetEnforcedPowerLimit"),
+            "defaultPowerLimitWatts": self._watts("GetPowerManagementDefaultLimit"),
             "pcieGeneration": self._number("GetMaxPcieLinkGeneration"),
             "pcieLanes": self._number("GetCurrPcieLinkWidth"),
             "pcieMaxLanes": self._number("GetMaxPcieLinkWidth"),
