@@ -122,7 +122,7 @@ def _graded(
     if slow or behind:
         message = (
             f"slow GPU: {result.gpu} ({metrics['model']}) on {result.node} ran {result.name} at "
-            f"{reading.rate:.4g} {spec.unit}, which is {' and '.join(slow + behind)}"
+            f"{figure(reading.rate):g} {spec.unit}, which is {' and '.join(slow + behind)}"
         )
         if slow and settings.on_slow == "fail":
             advice = "Check its cooling, power, clocks and other users" + (f": {cause}" if cause else "")
