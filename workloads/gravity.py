@@ -60,19 +60,14 @@ def error(simulation: Simulation) -> float:
 
     This rewinds the simulation. Rounding grows as the system evolves, to 3e-4 on a sound device after 10,000 steps of
     the classic kernel, so what the bodies have become need only be finite.
-    """
-    if not all(np.isfinite(array).all() for array in simulation.state()):
-        return float("inf")
-    simulation.rewind()
-    return _misfit(*(np.asfortranarray(array, dtype=np.float64) for array in simulation.state()))
 
-
-def _misfit(bodies: NDArray[np.float64], found: NDArray[np.float64]) -> float:
-    """The float64 reference costs as much as a step, so it is taken for one body from each stretch of the array.
-
+    The float64 reference costs as much as a step, so it is taken for one body from each stretch of the array.
     The others answer to Newton's third law: all forces together must cancel.
     """
-    if not (np.isfinite(bodies).all() and np.isfinite(found).all()):
+    evolved = simulation.state()
+    simulation.rewind()
+    bodies, found = (np.asfortranarray(array, dtype=np.float64) for array in simulation.state())
+    if not all(np.isfinite(array).all() for array in (*evolved, bodies, found)):
         return float("inf")
     edges = np.linspace(0, len(bodies), min(_SAMPLE, len(bodies)) + 1).astype(int)
     sample = np.random.default_rng().integers(edges[:-1], edges[1:])
