@@ -8,6 +8,7 @@ import pytest
 
 from gpumonik.workloads import gravity, overlap
 from gpumonik.workloads.checks import burn, memory, nbody, vector_add
+from gpumonik.workloads.health import lowered_power_limit
 from gpumonik.workloads.mps import daemon
 from gpumonik.workloads.options import Options
 from gpumonik.workloads.trial import Trial
@@ -195,7 +196,8 @@ def test_caps_that_the_device_plugin_would_set_hold(gpu, mps):
     checks = [*pods.QUICK, "limits", "memory", "burn"]
     code, report = pods.run(cuda_plan(checks, mode="mps", shares=4, burnSeconds=1), mps)
     assert (code, pods.statuses(report)) == (0, dict.fromkeys(checks, "passed")), report
-    assert not any(outcome["warnings"] for outcome in report["outcomes"] if outcome["name"] != "inventory"), report
+    warnings = {warning for outcome in report["outcomes"] for warning in outcome["warnings"]}
+    assert warnings <= {lowered_power_limit(gpu.details())}, report
     assert 20 < pods.by_name(report)["nbody"]["metrics"]["percentOfLimit"] < 115
 
 
